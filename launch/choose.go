@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mpiknobs/envmodel"
+	"mpiknobs/internal/launchname"
 	"mpiknobs/internal/shell"
 	"mpiknobs/internal/witness"
 )
@@ -71,7 +72,7 @@ func newStep(call shell.Call) step {
 	call.Words = witness.Unwrap(call.Words)
 	st := step{Call: call, role: roleOf(call.Words[0])}
 	words, first := call.Words, filepath.Base(call.Words[0])
-	at := slices.IndexFunc(words, startsRanks)
+	at := slices.IndexFunc(words, launchname.Matches)
 	switch {
 	case len(words) > 1 && words[1] == "=", isCheck(call):
 		st.role = chore

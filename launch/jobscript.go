@@ -12,6 +12,7 @@ import (
 
 	"mpiknobs/envmodel"
 	"mpiknobs/internal/envlist"
+	"mpiknobs/internal/launchname"
 	"mpiknobs/internal/shell"
 )
 
@@ -113,7 +114,7 @@ func (s *scriptReader) read() (envmodel.Config, error) {
 // script in a here-document, as with "sbatch <<EOF".
 func (s *scriptReader) readWritten(calls []shell.Call) (envmodel.Config, bool) {
 	at := slices.IndexFunc(calls, func(call shell.Call) bool {
-		return slices.ContainsFunc(strings.Fields(call.Document.Text), startsRanks)
+		return slices.ContainsFunc(strings.Fields(call.Document.Text), launchname.Matches)
 	})
 	if at < 0 || s.written || slices.ContainsFunc(calls, func(call shell.Call) bool { return newStep(call).role == mainLaunch }) {
 		return envmodel.Config{}, false

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"mpiknobs/envmodel"
+	"mpiknobs/internal/launchname"
 	"mpiknobs/internal/shell"
 )
 
@@ -117,7 +118,7 @@ func innerLauncher(words []string) string {
 		if i > 0 && shellFlag.MatchString(words[i-1]) {
 			fields = strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(" \t\n;&|(", r) })
 		}
-		if at := slices.IndexFunc(fields, startsRanks); at >= 0 {
+		if at := slices.IndexFunc(fields, launchname.Matches); at >= 0 {
 			return fields[at]
 		}
 	}
@@ -125,15 +126,6 @@ func innerLauncher(words []string) string {
 }
 
 var shellFlag = regexp.MustCompile(`^-[a-z]*c$`)
-
-// startsRanks knows the launchers that have no table here too, so that none
-// is put inside another.
-func startsRanks(word string) bool {
-	name := filepath.Base(word)
-	return recognizes(name) || slices.Contains([]string{"jsrun", "aprun", "ibrun", "lrun", "poe", "flux", "charmrun", "horovodrun"}, name) ||
-		strings.HasPrefix(name, "mpirun.") || strings.HasPrefix(name, "mpirun_") || strings.HasPrefix(name, "mpiexec_") ||
-		strings.HasSuffix(name, "-mpirun")
-}
 
 // readPrefixes takes the assignments, and the words that a shell would handle
 // itself, off the front.

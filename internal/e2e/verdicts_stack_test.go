@@ -166,6 +166,30 @@ func TestVerdictOfACommandThatRunsItsOwnLauncher(t *testing.T) {
 	}
 }
 
+// twoWorkers starts a command twice, with the variables that torchrun gives.
+var twoWorkers = []string{"sh", "-c", `for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$@" & done; wait`, "sh"}
+
+func TestVerdictOfALauncherWithAnUnknownName(t *testing.T) {
+	testbed.NeedCores(t, 2)
+	// Rank 0 starts a team, and outlasts rank 1, which starts none.
+	app := testbed.Compile(t, "gcc", `#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+int main(void) {
+    if (atoi(getenv("RANK")) > 0) return usleep(500000);
+#pragma omp parallel
+    while (clock() < CLOCKS_PER_SEC) {}
+    return usleep(500000);
+}`, "-fopenmp")
+	env, flags := testbed.Env(t), []string{"--launcher", "none", "-s", "OMP_NUM_THREADS=2"}
+	judge(t, env, nil, flags, append(slices.Clone(twoWorkers), app)...).want(report.OpenMP, report.Ready, "1 of 2 ranks have shown a team")
+
+	// Neither a job of one worker nor a copy of the rank's own numbers makes a launcher.
+	judge(t, env, nil, flags, "env", "RANK=0", "WORLD_SIZE=1", app).want(report.OpenMP, report.Active, "2 threads")
+	judge(t, env, nil, nil, "mpirun", "-np", "2", "sh", "-c", `RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE "$0"`,
+		testbed.Compile(t, "mpicc", sumSource)).want(report.MPI, report.Active, "2 ranks on 1 host")
+}
+
 // busySource works for five seconds of CPU time. With an argument it does so
 // in three teams at once, and with none in one thread, once a team has started.
 const busySource = `

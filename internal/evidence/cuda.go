@@ -124,7 +124,14 @@ const (
 
 // withoutDriver counts the ranks on hosts that have no NVIDIA driver.
 func (h *hearing) withoutDriver() (*rank, int) {
-	return h.onHosts(func(s *witness.Start) bool { return !s.Driver })
+	k, ranks := h.onHosts(func(s *witness.Start) bool { return !s.Driver })
+	launcher, workers := h.roster.workers(func(w witness.Workers) int {
+		if w.Driver {
+			return 0
+		}
+		return w.Count
+	})
+	return cmp.Or(k, launcher), ranks + workers
 }
 
 func judgeCUDA(h *hearing) verdict {
@@ -137,8 +144,8 @@ func judgeCUDA(h *hearing) verdict {
 }
 
 func (h *hearing) gpuUse() verdict {
-	var working, holding *rank
-	kernels := 0
+	working, kernels := h.roster.workers(func(w witness.Workers) int { return w.Kernels })
+	holding, _ := h.roster.workers(func(w witness.Workers) int { return len(w.GPUs) })
 	for _, k := range h.roster.ranks {
 		if k.kernels {
 			working, kernels = cmp.Or(working, k), kernels+1
@@ -181,7 +188,7 @@ func (h *hearing) gpuUse() verdict {
 }
 
 func (h *hearing) gpuProofFix(witnessed string) string {
-	if len(h.roster.ranks) > 0 {
+	if len(h.roster.ranks)+len(h.roster.broods) > 0 {
 		return witnessed
 	}
 	return "CUDA prints nothing when it works: use mpiknobs run, whose witness asks the driver, or NVCOMPILER_ACC_NOTIFY=1 for an NVHPC program"

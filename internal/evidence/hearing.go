@@ -49,6 +49,10 @@ func newHearing(f *Facts) *hearing {
 		h.launcher = cmp.Or(h.launcher, f.ending.Launcher)
 	}
 	h.size = cmp.Or(f.roster.size, len(f.roster.ranks), f.mpi.largest, h.asked.Int(envmodel.Ranks))
+	// Each host's launcher may run a job of its own.
+	if _, workers := f.roster.workers(func(w witness.Workers) int { return w.Count }); workers > 0 {
+		h.size = max(h.size, len(f.roster.ranks)+workers)
+	}
 	for _, host := range f.roster.hosts {
 		if len(host.ranks) > 0 || host.name != "" && len(f.roster.ranks) == 0 && !host.onlyLaunches() {
 			h.hosts++
@@ -77,7 +81,7 @@ func (h *hearing) verdicts() []report.Verdict {
 		if !report.Verdict(v).Notable() {
 			v.Changes = nil // nobody wants a key that mends what they never asked for
 		} else {
-			v.Summary += h.unwitnessed()
+			v.Summary += h.unwitnessed(v)
 		}
 		if h.signs[runSummary] != nil && h.ending == nil && v.State != report.Failed {
 			v.Fix, v.Changes = "this is the output of mpiknobs run, which leaves the proof out; mpiknobs runs show has its verdicts, and with --log its whole log", nil
@@ -171,9 +175,11 @@ func (h *hearing) share(ranks int) string {
 	return fmt.Sprintf(" (%d of %d ranks)", ranks, h.size)
 }
 
-func (h *hearing) unwitnessed() string {
+func (h *hearing) unwitnessed(v verdict) string {
 	missing := h.size - len(h.roster.ranks)
 	switch {
+	case h.roster.launched && slices.ContainsFunc(v.Evidence, func(e report.Evidence) bool { return e.Source == "witness" }):
+		return ""
 	case h.roster.launched:
 		return "; this rests on logs alone, as the command runs a launcher of its own"
 	case h.ending == nil || !h.ending.Witnessed || !h.endedWell() || h.allWitnessed():

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -28,7 +29,9 @@ type roster struct {
 	// size is the most ranks that a launcher told of.
 	size int
 	// launched says that a watched command turned out to run a launcher.
-	launched   bool
+	launched bool
+	// broods has the workers of those that are launchers such as torchrun.
+	broods     []brood
 	profiles   map[string]*profile
 	cpuSets    map[string]placement.CPUSet
 	threadSets map[string][]placement.CPUSet
@@ -82,6 +85,12 @@ type rank struct {
 	solo, idleTeam bool
 	kernels        bool
 	done           bool
+}
+
+// brood is the workers under one launcher, which is no rank but speaks for them.
+type brood struct {
+	launcher *rank
+	witness.Workers
 }
 
 // profile is what the main processes of many ranks have in common.
@@ -172,6 +181,10 @@ func readWitness(f *Facts, r *record) bool {
 	if said.Launch != nil {
 		o.launched, o.size = true, max(o.size, said.Launch.Size)
 		o.dismiss(p)
+		o.broods = slices.DeleteFunc(o.broods, func(b brood) bool { return b.launcher.main == p })
+		if w := said.Launch.Workers; w != nil {
+			o.broods = append(o.broods, brood{&rank{host: p.host, main: p, number: -1, gpus: w.GPUs, file: f.file, line: r.number}, *w})
+		}
 	}
 	if p.launches {
 		return true
@@ -199,6 +212,16 @@ func readWitness(f *Facts, r *record) bool {
 		}
 	}
 	return true
+}
+
+// workers sums a count over the broods, and returns a launcher that adds to it.
+func (o *roster) workers(count func(witness.Workers) int) (example *rank, n int) {
+	for _, b := range o.broods {
+		if some := min(count(b.Workers), maxProcesses); some > 0 {
+			example, n = cmp.Or(example, b.launcher), n+some
+		}
+	}
+	return example, n
 }
 
 // dismiss forgets the rank whose first process is p.

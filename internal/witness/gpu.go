@@ -2,11 +2,12 @@ package witness
 
 import (
 	"context"
+	"maps"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
@@ -22,11 +23,22 @@ const (
 type gpuMonitor struct {
 	queries int
 	next    time.Duration
-	kernels atomic.Bool
+
+	mu      sync.Mutex
+	working map[seat]bool
 }
 
-func (g *gpuMonitor) poll(ctx context.Context, age time.Duration, pids []int) {
-	if len(pids) == 0 || g.kernels.Load() || g.queries == maxGPUQueries || age < max(g.next, firstGPUQuery) {
+func (g *gpuMonitor) ranKernels(s seat) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.working[s]
+}
+
+// poll takes over users, which has the seat of each process with a device. The
+// zero seat is the watched rank's own.
+func (g *gpuMonitor) poll(ctx context.Context, age time.Duration, users map[int]seat) {
+	maps.DeleteFunc(users, func(_ int, s seat) bool { return g.ranKernels(s) })
+	if len(users) == 0 || g.queries == maxGPUQueries || age < max(g.next, firstGPUQuery) {
 		return
 	}
 	g.queries++
@@ -35,14 +47,18 @@ func (g *gpuMonitor) poll(ctx context.Context, age time.Duration, pids []int) {
 		ctx, cancel := context.WithTimeout(ctx, gpuQueryLimit)
 		defer cancel()
 		table, _ := exec.CommandContext(ctx, "nvidia-smi", "pmon", "-c", "1", "-s", "u").Output() // no table: no proof
-		if ranKernels(string(table), pids) {
-			g.kernels.Store(true)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		for _, pid := range busyProcesses(string(table)) {
+			if s, ours := users[pid]; ours {
+				g.working[s] = true
+			}
 		}
 	}()
 }
 
-// ranKernels reads the table of nvidia-smi pmon, whose columns vary by driver.
-func ranKernels(table string, pids []int) bool {
+// busyProcesses reads the table of nvidia-smi pmon, whose columns vary by driver.
+func busyProcesses(table string) (pids []int) {
 	pidColumn, smColumn := -1, -1
 	for line := range strings.Lines(table) {
 		fields := strings.Fields(strings.TrimPrefix(line, "#"))
@@ -56,9 +72,9 @@ func ranKernels(table string, pids []int) bool {
 			continue
 		}
 		pid, _ := strconv.Atoi(fields[pidColumn])
-		if percent, _ := strconv.Atoi(fields[smColumn]); percent > 0 && slices.Contains(pids, pid) {
-			return true
+		if percent, _ := strconv.Atoi(fields[smColumn]); percent > 0 {
+			pids = append(pids, pid)
 		}
 	}
-	return false
+	return pids
 }

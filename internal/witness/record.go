@@ -49,6 +49,18 @@ type Start struct {
 type Launch struct {
 	// Size is their number, or 0 if none was seen on this host.
 	Size int `json:"size,omitempty"`
+	// Workers is set for a launcher, such as torchrun, that starts ranks on its own host.
+	Workers *Workers `json:"workers,omitempty"`
+}
+
+// Workers are the ranks that were seen under a launcher.
+type Workers struct {
+	Count int `json:"n"`
+	// Kernels counts those against which the driver counted GPU time.
+	Kernels int `json:"kernels,omitempty"`
+	// GPUs and Driver are as in Process and Start.
+	GPUs   string `json:"gpus,omitempty"`
+	Driver bool   `json:"driver,omitempty"`
 }
 
 // Process is the rank's main process: the one behind any wrapper script or

@@ -12,21 +12,31 @@ import (
 	"mpiknobs/internal/placement"
 )
 
+// seat is a rank's number, and the size of its job.
+type seat struct{ rank, size int }
+
+// seatNames are the variables in which a launcher gives a seat.
+type seatNames struct{ rank, size string }
+
+func (n seatNames) read(getenv func(string) string) (seat, bool) {
+	rank, rankErr := strconv.Atoi(getenv(n.rank))
+	size, sizeErr := strconv.Atoi(getenv(n.size))
+	return seat{rank, size}, rankErr == nil && sizeErr == nil
+}
+
 // rankVariables are tried in order, since mpirun inside an allocation leaves
 // Slurm's variables behind. Only a job step has SLURM_STEP_NUM_TASKS.
-var rankVariables = []struct{ rank, size string }{
+var rankVariables = []seatNames{
 	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
 	{"PMI_RANK", "PMI_SIZE"},
 	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
 }
 
 // readRank gives -1 and 0 where no launcher has said.
-func readRank(getenv func(string) string) (rank, size int) {
+func readRank() (rank, size int) {
 	for _, names := range rankVariables {
-		rank, rankErr := strconv.Atoi(getenv(names.rank))
-		size, sizeErr := strconv.Atoi(getenv(names.size))
-		if rankErr == nil && sizeErr == nil {
-			return rank, size
+		if s, ok := names.read(os.Getenv); ok {
+			return s.rank, s.size
 		}
 	}
 	return -1, 0
@@ -37,7 +47,7 @@ func readRank(getenv func(string) string) (rank, size int) {
 // sampling takes an idle one where it can.
 func readStart() *Start {
 	start := &Start{Memlock: -1}
-	start.Rank, start.Size = readRank(os.Getenv)
+	start.Rank, start.Size = readRank()
 	own := affinity(0)
 	// The kernel cuts a request for every CPU down to the control group's.
 	var every unix.CPUSet

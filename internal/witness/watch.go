@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -47,7 +46,8 @@ func Main(pid int) error {
 	if err != nil {
 		return err
 	}
-	w.send(Record{Start: readStart()})
+	w.nest.start = readStart()
+	w.send(Record{Start: w.nest.start})
 	os.Stdout.Close()
 	w.watch()
 	return nil
@@ -80,13 +80,12 @@ type watcher struct {
 	gpus   placement.CPUSet
 	gpu    gpuMonitor
 	crowd  crowd
+	nest   nest
 	sent   []byte
-	// launch is set once the rank has been seen to run a launcher.
-	launch *Launch
 }
 
 func newWatcher(pid int, out io.Writer) (*watcher, error) {
-	w := &watcher{pid: pid, out: out, outputs: readOutputs(pid)}
+	w := &watcher{pid: pid, out: out, outputs: readOutputs(pid), gpu: gpuMonitor{working: map[seat]bool{}}}
 	s, ok := w.reader.stat(procDir(pid))
 	if !ok {
 		return nil, fmt.Errorf("process %d is not in /proc", pid)
@@ -109,13 +108,15 @@ func (w *watcher) watch() {
 		before := cpuTime()
 		gpuUsers := w.sample()
 		age := time.Since(began)
-		w.gpu.poll(ctx, age, gpuUsers)
+		if !w.nest.named {
+			w.gpu.poll(ctx, age, gpuUsers)
+		}
 		// Joining is told at once, since Slurm may end the witness with its rank.
 		justJoined := !joined && w.main != nil && w.main.mapped.MPI != nil && w.main.mapped.MPI.Joined
 		// So is a solo, whose place in the log says whether a team came before it.
 		wasSolo := solo
 		joined, solo = joined || justJoined, w.main != nil && w.main.seen.Solo
-		if (justJoined || solo != wasSolo || w.launch != nil || age >= reportAt) && w.report(false) {
+		if (justJoined || solo != wasSolo || w.nest.found() || age >= reportAt) && w.report(false) {
 			reportAt = age + min(age, maxReportPause)
 		}
 		pause = min(max(age/ageShare, minPause), maxPause)
@@ -150,7 +151,8 @@ func (w *watcher) lives(pause time.Duration) bool {
 }
 
 // sample looks at the rank and its descendants, and returns those with a GPU.
-func (w *watcher) sample() (gpuUsers []int) {
+func (w *watcher) sample() (gpuUsers map[int]seat) {
+	gpuUsers = map[int]seat{}
 	w.family.refresh()
 	alive := make(map[int]*process, len(w.alive))
 	queue, running := []int{w.pid}, 0
@@ -162,9 +164,7 @@ func (w *watcher) sample() (gpuUsers []int) {
 		}
 		tids := numbered(procDir(pid) + "/task")
 		queue = append(queue, w.family.children(pid, tids)...)
-		if w.launch == nil && isLauncher(s.name) {
-			w.launch = &Launch{}
-		}
+		w.nest.seeProgram(s.name)
 		program, ok := identify(pid, s)
 		if !ok || program == w.shell {
 			continue
@@ -176,16 +176,13 @@ func (w *watcher) sample() (gpuUsers []int) {
 		alive[pid] = p
 		p.sample(&w.reader, s, tids, w.outputs)
 		running += p.running
-		if w.launch != nil {
-			_, size := readRank(func(name string) string { return p.environ[name] })
-			w.launch.Size = max(w.launch.Size, size)
-		}
+		inner := w.nest.seeEnviron(p.environ)
 		if p.environ != nil && (w.main == nil || p.outranks(w.main)) {
 			w.main = p
 		}
 		if !p.mapped.gpus.Empty() {
 			w.gpus = placement.Union(w.gpus, p.mapped.gpus)
-			gpuUsers = append(gpuUsers, pid)
+			gpuUsers[pid] = inner
 		}
 	}
 	w.alive = alive
@@ -193,17 +190,14 @@ func (w *watcher) sample() (gpuUsers []int) {
 	return gpuUsers
 }
 
-func isLauncher(name string) bool {
-	return hasAnyPrefix(name, []string{"mpirun", "mpiexec", "orterun", "prterun"}) ||
-		slices.Contains([]string{"srun", "jsrun", "aprun", "ibrun"}, name)
-}
-
 // report sends what it knows if that has changed, and says whether it has.
 func (w *watcher) report(done bool) bool {
-	record := Record{Launch: w.launch}
-	if w.main != nil && w.launch == nil {
+	var record Record
+	if w.nest.found() {
+		record.Launch = w.nest.report(w.gpus, &w.gpu)
+	} else if w.main != nil {
 		record.Process = w.main.report()
-		record.Process.GPUs, record.Process.Kernels, record.Process.Running = w.gpus.String(), w.gpu.kernels.Load(), w.crowd.usual()
+		record.Process.GPUs, record.Process.Kernels, record.Process.Running = w.gpus.String(), w.gpu.ranKernels(seat{}), w.crowd.usual()
 	}
 	line := record.Line()
 	changed := record != Record{} && !bytes.Equal(line, w.sent)
