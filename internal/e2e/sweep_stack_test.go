@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -105,7 +106,7 @@ func TestSweepBuildsForEachArch(t *testing.T) {
 
 // BenchmarkAutoAgainstGrid tunes GROMACS unaided, runs the grid of the settings
 // that matter to it on one node, and then times the starting point and both
-// choices on fresh runs. It wants two idle cores, and takes about eight minutes.
+// choices on fresh runs. It wants two idle cores, and takes about ten minutes.
 func BenchmarkAutoAgainstGrid(b *testing.B) {
 	env := testbed.Env(b)
 	dir, mdrun := testbed.Gromacs(b)
@@ -113,8 +114,8 @@ func BenchmarkAutoAgainstGrid(b *testing.B) {
 	start := append([]string{"--", "mpirun", "-np", "1", "-x", "OMP_NUM_THREADS=2"}, mdrun...)
 	sweep := func(flags ...string) sweepReport { return sweepJSON(b, env, dir, append(flags, start...)...) }
 	allowUCX := []string{"--mca", "pml_ucx_tls=any", "--mca", "pml_ucx_devices=any"}
-	script := func(name string, r sweepResult) string {
-		argv := append([]string{testbed.Binary(b), "export", "--format", "sh"}, allowUCX...)
+	script := func(name string, r sweepResult, flags ...string) string {
+		argv := append([]string{testbed.Binary(b), "export", "--format", "sh"}, flags...)
 		for knob, value := range r.Settings {
 			argv = append(argv, "--set", knob+"="+value)
 		}
@@ -132,15 +133,19 @@ func BenchmarkAutoAgainstGrid(b *testing.B) {
 		grid := sweep(append(allowUCX, "--timeout", "20s",
 			"--vary", "ranks=1", "--vary", "ranks=2", "--vary", "OMP_NUM_THREADS=1", "--vary", "OMP_NUM_THREADS=2",
 			"--vary", "cores-per-rank=1", "--vary", "cores-per-rank=2", "--vary", "OMPI_MCA_pml=ob1", "--vary", "OMPI_MCA_pml=ucx")...)
-		final := sweepJSON(b, env, dir, "--launcher", "none", "--runs", "21", "--vary", script("start", sweepResult{}),
-			"--vary", script("auto", auto.Results[*auto.Winner]), "--vary", script("grid", grid.Results[0]), "--", "bash")
+		final := sweepJSON(b, env, dir, "--launcher", "none", "--runs", "51", "--vary", script("start", sweepResult{}),
+			"--vary", script("auto", auto.Results[*auto.Winner]), "--vary", script("grid", grid.Results[0], allowUCX...), "--", "bash")
+		// All three run in every round, so a ratio of geometric means cancels the machine's drift.
 		seconds := map[string]float64{}
 		for _, r := range final.Results {
 			if r.Failure != "" {
 				b.Fatal(final.text)
 			}
-			// Noise only slows a run, and on a shared machine it moves a median by more than the 5% in question.
-			seconds[r.Settings["args"]] = slices.Sorted(slices.Values(r.Samples))[len(r.Samples)/4]
+			var logs float64
+			for _, sample := range r.Samples {
+				logs += math.Log(sample)
+			}
+			seconds[r.Settings["args"]] = math.Exp(logs / float64(len(r.Samples)))
 		}
 		b.Logf("auto: %v in %d runs; grid: %v in %d runs; seconds: %v", auto.Results[*auto.Winner].Settings, auto.Runs, grid.Results[0].Settings, grid.Runs, seconds)
 		b.ReportMetric(seconds["start"]/seconds["auto"], "speed/start")

@@ -136,10 +136,8 @@ func (e *engine) simplify(best *candidate, taken []move) *candidate {
 		if len(changes) >= len(best.changes) || e.tried(apply(e.spec.Config, changes)) {
 			continue
 		}
-		if plain := e.enter(changes, best); !e.missed && plain.eligible() {
-			if chosen, inTime := e.heats(plain, []*candidate{plain, best}); chosen == plain && inTime {
-				best, taken = plain, rest
-			}
+		if chosen := e.prefer(changes, best); chosen != best {
+			best, taken = chosen, rest
 		}
 	}
 	return best
@@ -147,6 +145,7 @@ func (e *engine) simplify(best *candidate, taken []move) *candidate {
 
 // namePML names ob1 where Open MPI chose it anyway. The job is the same, less
 // the probing for every fabric at its start, so it needs no lead to be taken on.
+// A saved sweep has the choice only in the verdict's words.
 func (e *engine) namePML(best *candidate) *candidate {
 	s := e.situation(best)
 	ucx, _ := verdictOn(s.verdicts, report.UCX)
@@ -155,6 +154,11 @@ func (e *engine) namePML(best *candidate) *candidate {
 		e.tried(apply(e.spec.Config, changes)) || !e.affords(best, best.cost*time.Duration(1+len(margins))) {
 		return best
 	}
+	return e.prefer(changes, best)
+}
+
+// prefer returns a new candidate, unless best is clearly faster or time runs out.
+func (e *engine) prefer(changes []envmodel.Change, best *candidate) *candidate {
 	if c := e.enter(changes, best); !e.missed && c.eligible() {
 		if chosen, inTime := e.heats(c, []*candidate{c, best}); inTime {
 			return chosen

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mpiknobs/envmodel"
+	"mpiknobs/internal/evidence"
 	"mpiknobs/internal/metrics"
 	"mpiknobs/internal/report"
 )
@@ -149,8 +150,10 @@ func TestSearchTakesOnNoSettingForItsLuck(t *testing.T) {
 }
 
 func TestSearchNamesThePMLEvenForOneRank(t *testing.T) {
+	facts := evidence.New(evidence.Setup{})
+	facts.Line(1, []byte("[n1:100] select: component ob1 selected"))
 	w := newWorld(1, 0, func(job Job) Measurement {
-		m := Measurement{Wall: 2 * time.Second, Verdicts: []report.Verdict{{Feature: report.UCX, State: report.Inactive, Summary: "Open MPI chose ob1"}}}
+		m := Measurement{Wall: 2 * time.Second, Verdicts: facts.Verdicts()}
 		if job.Config.Value(mca+"pml") == "" {
 			m.Wall += 300 * time.Millisecond
 		}
