@@ -190,6 +190,17 @@ int main(void) {
 		testbed.Compile(t, "mpicc", sumSource)).want(report.MPI, report.Active, "2 ranks on 1 host")
 }
 
+func TestVerdictOfARankWithTeamsInTwoProcesses(t *testing.T) {
+	testbed.NeedCores(t, 2)
+	// Its threads sleep, so the witness never catches them competing.
+	app := testbed.Compile(t, "gcc", "#include <unistd.h>\nint main(void) {\n#pragma omp parallel\nusleep(700000);\n}", "-fopenmp")
+	run := func(script string) judged {
+		return judge(t, testbed.Env(t), nil, []string{"--launcher", "none", "-s", fmt.Sprint("OMP_NUM_THREADS=", runtime.NumCPU())}, "sh", "-c", script, app)
+	}
+	run(`"$0" & "$0"; wait`).want(report.OpenMP, report.Ready, "several processes of one rank")
+	run(`"$0"; "$0"`).want(report.OpenMP, report.Active, "")
+}
+
 // busySource works for five seconds of CPU time. With an argument it does so
 // in three teams at once, and with none in one thread, once a team has started.
 const busySource = `

@@ -67,6 +67,8 @@ type census struct {
 	// jostled is a rank whose team has room, but not beside its other threads,
 	// and solo one whose team leaves the work to one thread.
 	jostled, solo *crew
+	// rivalled is that of any host's seating.
+	rivalled *crew
 }
 
 func (h *hearing) census() census {
@@ -110,6 +112,7 @@ func (h *hearing) census() census {
 				n.solo = cmp.Or(n.solo, c)
 			}
 		}
+		n.rivalled = cmp.Or(n.rivalled, s.rivalled)
 		if n.cramped += s.cramped; s.cramped > 0 {
 			n.crampedHost = cmp.Or(n.crampedHost, host)
 		}
@@ -177,6 +180,10 @@ func (h *hearing) teamwork(n census) verdict {
 			fix("the program runs more teams, threads or processes beside its team; lower " + ompThreads + ", or give each rank more cores")
 	}
 	v := h.teamSizes(n, want)
+	if c := n.rivalled; c != nil && v.State == report.Active {
+		return say(report.Ready, "several processes of one rank have teams, too many to work at once", c.rank.says("had other processes with teams beside its own")).
+			fix("if they work at the same time, lower " + ompThreads + ", or give each rank more cores")
+	}
 	if c := n.solo; c != nil && v.State == report.Active {
 		return say(report.Ready, fmt.Sprintf("a team of %d started, but only one thread was seen to work", c.size),
 			c.rank.says("spent nearly all its time in one thread")).

@@ -56,8 +56,8 @@ type process struct {
 	host *host
 	team *team
 	// rank is set on a rank's first process and on its main one.
-	rank *rank
-	id   int32
+	rank    *rank
+	id, pid int32
 	// began says that MPI_Init ran in it, and met that it reached another rank.
 	began, met bool
 	// launches is set on a process that was watched as a rank, and is none.
@@ -78,8 +78,9 @@ type rank struct {
 	line       int
 	number     int32
 	cores      int32
-	// running is witness.Process.Running.
+	// running and beside are witness.Process.Running and Beside.
 	running int32
+	beside  []int
 	// solo is witness.Process.Solo. idleTeam says that a team had started by
 	// the time that it began, and not after the witness's last look.
 	solo, idleTeam bool
@@ -126,7 +127,7 @@ func (o *roster) process(hostName []byte, pid int) *process {
 	key := h.id<<32 | uint64(uint32(pid))
 	p := o.processes[key]
 	if p == nil && len(o.processes) < maxProcesses {
-		p = &process{host: h, id: int32(len(o.processes))}
+		p = &process{host: h, id: int32(len(o.processes)), pid: int32(pid)}
 		o.processes[key] = p
 		h.processes++
 	}
@@ -256,7 +257,8 @@ func (o *roster) describe(k *rank, p witness.Process) {
 		}
 	}
 	k.gpus, k.kernels, k.busy, k.running = p.GPUs, p.Kernels, o.threads(p.Busy), int32(p.Running)
-	p.PID, p.CPUs, p.Busy, p.GPUs, p.Kernels, p.Running, p.Solo = 0, "", nil, "", false, 0, false
+	k.beside = p.Beside
+	p.PID, p.CPUs, p.Busy, p.GPUs, p.Kernels, p.Running, p.Solo, p.Beside = 0, "", nil, "", false, 0, false, nil
 	key, _ := json.Marshal(p) // plain data, which cannot fail
 	if k.profile = o.profiles[string(key)]; k.profile != nil {
 		return

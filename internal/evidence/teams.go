@@ -220,6 +220,8 @@ type seating struct {
 	// that any threads on the host do.
 	shared, contested placement.CPUSet
 	threads           int
+	// rivalled is a crew that other teams of its rank may compete with.
+	rivalled *crew
 }
 
 func (h *host) seat() *seating {
@@ -230,8 +232,7 @@ func (h *host) seat() *seating {
 	for _, k := range h.ranks {
 		s.crews = append(s.crews, crewOf(k))
 	}
-	// On a watched host, other teams belong to programs that ran before or
-	// after a rank's main one.
+	// On a watched host, other teams are no ranks: see rivalled.
 	if len(h.ranks) == 0 {
 		for _, t := range h.teams {
 			s.crews = append(s.crews, crew{team: t, threads: t.heard(), size: t.count()})
@@ -249,8 +250,29 @@ func (h *host) seat() *seating {
 		}
 	}
 	_, s.contested = placement.Seat(all)
-	s.threads, h.seating = len(all), s
+	s.threads, s.rivalled, h.seating = len(all), h.rivalled(s.crews, all), s
 	return s
+}
+
+// rivalled returns a crew whose rank had further teams at the same time, if the
+// host cannot seat those too. Teams that ran before or after it do not matter.
+func (h *host) rivalled(crews []crew, seated []placement.CPUSet) (first *crew) {
+	for i, c := range crews {
+		if c.rank == nil || c.rank.beside == nil {
+			continue
+		}
+		for _, t := range h.teams {
+			if t != c.team && len(t.threads) > 1 && slices.Contains(c.rank.beside, int(t.process.pid)) {
+				first, seated = cmp.Or(first, &crews[i]), append(seated, t.heard()...)
+			}
+		}
+	}
+	if first != nil {
+		if _, contested := placement.Seat(seated); contested.Empty() {
+			return nil
+		}
+	}
+	return first
 }
 
 func (t *team) heard() []placement.CPUSet {

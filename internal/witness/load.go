@@ -26,8 +26,9 @@ type crowd struct {
 	total   int
 }
 
+// add leaves out serial stretches, such as a start-up, where samples are densest.
 func (c *crowd) add(running int) {
-	if running == 0 {
+	if running < 2 {
 		return
 	}
 	if more := running + 1 - len(c.samples); more > 0 {

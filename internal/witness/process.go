@@ -14,6 +14,7 @@ import (
 
 const (
 	maxThreads = 4096
+	maxBeside  = 64
 	// A thread did work if it ran for minTicks hundredths of a second, and for
 	// a busyShare-th of the busiest thread's time. Helpers mostly sleep.
 	minTicks  = 3
@@ -142,6 +143,18 @@ func (p *process) readThreads(r *reader, tids []int) {
 		_, known := p.threads[tid]
 		if cpus := affinity(tid); !cpus.Empty() && (known || len(p.threads) < maxThreads) {
 			p.threads[tid] = thread{s.ticks, cpus}
+		}
+	}
+}
+
+// meet notes the others that are alive at this moment.
+func (p *process) meet(programs []*process) {
+	for _, other := range programs {
+		if len(p.seen.Beside) == maxBeside {
+			return
+		}
+		if other != p && !slices.Contains(p.seen.Beside, other.seen.PID) {
+			p.seen.Beside = append(p.seen.Beside, other.seen.PID)
 		}
 	}
 }

@@ -86,6 +86,8 @@ type Process struct {
 	// Running is how many of the rank's working threads, in all its processes,
 	// often want a CPU at the same moment. It is 0 for fewer than two.
 	Running int `json:"running,omitempty"`
+	// Beside has the PIDs of the rank's other programs that lived at the same time.
+	Beside []int `json:"beside,omitempty"`
 	// Solo says that one thread has done nearly all the work, and seconds of it,
 	// since the last thread was added.
 	Solo bool `json:"solo,omitempty"`

@@ -156,6 +156,7 @@ func (w *watcher) sample() (gpuUsers map[int]seat) {
 	w.family.refresh()
 	alive := make(map[int]*process, len(w.alive))
 	queue, running := []int{w.pid}, 0
+	var programs []*process
 	for i := 0; i < len(queue) && i < maxProcesses; i++ {
 		pid := queue[i]
 		s, ok := w.reader.stat(procDir(pid))
@@ -176,6 +177,9 @@ func (w *watcher) sample() (gpuUsers map[int]seat) {
 		alive[pid] = p
 		p.sample(&w.reader, s, tids, w.outputs)
 		running += p.running
+		if p.seen.Settled {
+			programs = append(programs, p)
+		}
 		inner := w.nest.seeEnviron(p.environ)
 		if p.environ != nil && (w.main == nil || p.outranks(w.main)) {
 			w.main = p
@@ -184,6 +188,9 @@ func (w *watcher) sample() (gpuUsers map[int]seat) {
 			w.gpus = placement.Union(w.gpus, p.mapped.gpus)
 			gpuUsers[pid] = inner
 		}
+	}
+	for _, p := range programs {
+		p.meet(programs)
 	}
 	w.alive = alive
 	w.crowd.add(running)
