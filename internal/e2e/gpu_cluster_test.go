@@ -59,4 +59,7 @@ func TestWitnessAsksTheDriver(t *testing.T) {
 			run("-", "-").want(report.CUDA, report.Ready, "a GPU is open")
 		})
 	}
+	// Each rank runs a job of its own, no larger than the outer one.
+	judge(t, env, via, nil, slices.Concat([]string{"mpirun", "-np", "2"}, twoWorkers, []string{app, "90", "0"})...).
+		want(report.CUDA, report.Ready, "2 of 4 ranks")
 }

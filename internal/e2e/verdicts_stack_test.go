@@ -184,10 +184,21 @@ int main(void) {
 	env, flags := testbed.Env(t), []string{"--launcher", "none", "-s", "OMP_NUM_THREADS=2"}
 	judge(t, env, nil, flags, append(slices.Clone(twoWorkers), app)...).want(report.OpenMP, report.Ready, "1 of 2 ranks have shown a team")
 
-	// Neither a job of one worker nor a copy of the rank's own numbers makes a launcher.
+	// Neither a job of one worker nor a wrapper's own numbering makes a launcher.
 	judge(t, env, nil, flags, "env", "RANK=0", "WORLD_SIZE=1", app).want(report.OpenMP, report.Active, "2 threads")
-	judge(t, env, nil, nil, "mpirun", "-np", "2", "sh", "-c", `RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE "$0"`,
+	judge(t, env, nil, nil, "mpirun", "-np", "2", "sh", "-c", `RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE=4 "$0"`,
 		testbed.Compile(t, "mpicc", sumSource)).want(report.MPI, report.Active, "2 ranks on 1 host")
+}
+
+func TestVerdictOfAProgramWithALaunchersName(t *testing.T) {
+	testbed.NeedCores(t, 2)
+	flux := filepath.Join(testbed.Dir(t), "flux")
+	if err := os.Rename(testbed.Compile(t, "mpicc", sumSource), flux); err != nil {
+		t.Fatal(err)
+	}
+	if j := mpirun(t, "-np 2", flux).want(report.MPI, report.Active, ""); j.on(report.MPI).Summary != "2 ranks on 1 host" {
+		t.Errorf("its ranks had no witness: %s", j.on(report.MPI).Summary)
+	}
 }
 
 func TestVerdictOfARankWithTeamsInTwoProcesses(t *testing.T) {

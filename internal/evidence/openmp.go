@@ -12,6 +12,7 @@ import (
 	"mpiknobs/internal/placement"
 	"mpiknobs/internal/plural"
 	"mpiknobs/internal/report"
+	"mpiknobs/internal/witness"
 )
 
 const oneRuntime = "link one OpenMP runtime only: build the program and its libraries with the same compiler"
@@ -185,11 +186,18 @@ func (h *hearing) teamwork(n census) verdict {
 			fix("if they work at the same time, lower " + ompThreads + ", or give each rank more cores")
 	}
 	if c := n.solo; c != nil && v.State == report.Active {
-		return say(report.Ready, fmt.Sprintf("a team of %d started, but only one thread was seen to work", c.size),
-			c.rank.says("spent nearly all its time in one thread")).
-			fix("let the job reach its parallel work, and check that no option of the program chooses one thread")
+		return idleTeam(c.size, c.rank)
+	}
+	if launcher, solos := h.roster.workers(func(w witness.Workers) int { return w.Solo }); solos > 0 && v.State == report.Active {
+		return idleTeam(n.smallest.size, launcher)
 	}
 	return v
+}
+
+func idleTeam(size int, k *rank) verdict {
+	return say(report.Ready, fmt.Sprintf("a team of %d started, but only one thread was seen to work", size),
+		k.says("spent nearly all its time in one thread")).
+		fix("let the job reach its parallel work, and check that no option of the program chooses one thread")
 }
 
 // mayBeOnManyHosts reports whether pooled threads may be teams of the size

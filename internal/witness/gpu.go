@@ -34,6 +34,12 @@ func (g *gpuMonitor) ranKernels(s seat) bool {
 	return g.working[s]
 }
 
+func (g *gpuMonitor) ranAny() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.working) > 0
+}
+
 // poll takes over users, which has the seat of each process with a device. The
 // zero seat is the watched rank's own.
 func (g *gpuMonitor) poll(ctx context.Context, age time.Duration, users map[int]seat) {

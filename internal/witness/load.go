@@ -26,9 +26,8 @@ type crowd struct {
 	total   int
 }
 
-// add leaves out serial stretches, such as a start-up, where samples are densest.
 func (c *crowd) add(running int) {
-	if running < 2 {
+	if running == 0 {
 		return
 	}
 	if more := running + 1 - len(c.samples); more > 0 {

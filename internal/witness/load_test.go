@@ -11,7 +11,6 @@ func TestACrowdMustLast(t *testing.T) {
 		"a team":                  {[]int{1, 4, 4, 0, 4}, 4},
 		"too few samples":         {[]int{6, 6}, 0},
 		"a passing overlap":       {[]int{4, 4, 8, 4, 4, 4, 8, 4, 4, 8, 4}, 4},
-		"a long serial start":     {[]int{1, 1, 1, 1, 1, 1, 1, 1, 4, 4, 4}, 4},
 		"sleep counts for no one": {[]int{0, 0, 0, 0, 0, 0, 0, 0, 6, 5, 6}, 5},
 	} {
 		var c crowd

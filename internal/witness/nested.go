@@ -11,34 +11,41 @@ import (
 var workerVariables = append([]seatNames{{"RANK", "WORLD_SIZE"}}, rankVariables...)
 
 // nest finds out whether the watched command runs a launcher: by the launcher's
-// name, or by a process that has a seat in a larger job than the command's own.
+// name, or by processes that have seats in a job of their own.
 type nest struct {
 	start *Start
 	named bool
-	// size is that of the largest job, and seats has those of its ranks that were seen.
-	size  int
-	seats map[seat]bool
+	// jobs has, for each size of job, the main process of each rank that was seen.
+	jobs map[int]map[int]*process
+	// size is that of the largest job that is surely not the command's own.
+	size int
 }
 
-func (n *nest) seeProgram(name string) { n.named = n.named || launchname.Matches(name) }
+func newNest(start *Start) nest { return nest{start: start, jobs: map[int]map[int]*process{}} }
 
-// seeEnviron returns the process's seat in an inner job, or the zero seat.
-func (n *nest) seeEnviron(environ map[string]string) (inner seat) {
+func (n *nest) seeName(name string) { n.named = n.named || launchname.Certain(name) }
+
+// see returns the process's seat in an inner job, or the zero seat.
+func (n *nest) see(p *process) (inner seat) {
 	for _, names := range workerVariables {
-		s, ok := names.read(func(name string) string { return environ[name] })
+		s, ok := names.read(func(name string) string { return p.environ[name] })
 		if own, _ := names.read(os.Getenv); ok && s != own && s.size > inner.size {
 			inner = s
 		}
 	}
-	// A wrapper may copy the rank's own seat into another launcher's variables.
-	if inner.size == 0 || !n.named && inner.size <= max(1, n.start.Size) {
-		return seat{}
+	if inner.size == 0 {
+		return inner
 	}
-	if inner.size > n.size {
-		n.size, n.seats = inner.size, map[seat]bool{}
+	if n.jobs[inner.size] == nil {
+		n.jobs[inner.size] = map[int]*process{}
 	}
-	if inner.size == n.size {
-		n.seats[inner] = true
+	job := n.jobs[inner.size]
+	if main := job[inner.rank]; main == nil || p.outranks(main) {
+		job[inner.rank] = p
+	}
+	// One seat under a launcher's rank is the rank's own, as a wrapper has renumbered it.
+	if n.named || len(job) > 1 || n.start.Size == 0 && inner.size > 1 {
+		n.size = max(n.size, inner.size)
 	}
 	return inner
 }
@@ -52,10 +59,13 @@ func (n *nest) report(gpus placement.CPUSet, gpu *gpuMonitor) *Launch {
 	if n.named {
 		return launch
 	}
-	launch.Workers = &Workers{Count: len(n.seats), GPUs: gpus.String(), Driver: n.start.Driver}
-	for s := range n.seats {
-		if gpu.ranKernels(s) {
+	launch.Workers = &Workers{Count: len(n.jobs[n.size]), GPUs: gpus.String(), Driver: n.start.Driver}
+	for rank, main := range n.jobs[n.size] {
+		if gpu.ranKernels(seat{rank, n.size}) {
 			launch.Workers.Kernels++
+		}
+		if main.seen.Solo {
+			launch.Workers.Solo++
 		}
 	}
 	return launch

@@ -58,6 +58,8 @@ type Workers struct {
 	Count int `json:"n"`
 	// Kernels counts those against which the driver counted GPU time.
 	Kernels int `json:"kernels,omitempty"`
+	// Solo counts those that are as Process.Solo says.
+	Solo int `json:"solo,omitempty"`
 	// GPUs and Driver are as in Process and Start.
 	GPUs   string `json:"gpus,omitempty"`
 	Driver bool   `json:"driver,omitempty"`

@@ -46,7 +46,7 @@ func Main(pid int) error {
 	if err != nil {
 		return err
 	}
-	w.nest.start = readStart()
+	w.nest = newNest(readStart())
 	w.send(Record{Start: w.nest.start})
 	os.Stdout.Close()
 	w.watch()
@@ -165,7 +165,7 @@ func (w *watcher) sample() (gpuUsers map[int]seat) {
 		}
 		tids := numbered(procDir(pid) + "/task")
 		queue = append(queue, w.family.children(pid, tids)...)
-		w.nest.seeProgram(s.name)
+		w.nest.seeName(s.name)
 		program, ok := identify(pid, s)
 		if !ok || program == w.shell {
 			continue
@@ -180,7 +180,7 @@ func (w *watcher) sample() (gpuUsers map[int]seat) {
 		if p.seen.Settled {
 			programs = append(programs, p)
 		}
-		inner := w.nest.seeEnviron(p.environ)
+		inner := w.nest.see(p)
 		if p.environ != nil && (w.main == nil || p.outranks(w.main)) {
 			w.main = p
 		}
@@ -204,7 +204,7 @@ func (w *watcher) report(done bool) bool {
 		record.Launch = w.nest.report(w.gpus, &w.gpu)
 	} else if w.main != nil {
 		record.Process = w.main.report()
-		record.Process.GPUs, record.Process.Kernels, record.Process.Running = w.gpus.String(), w.gpu.ranKernels(seat{}), w.crowd.usual()
+		record.Process.GPUs, record.Process.Kernels, record.Process.Running = w.gpus.String(), w.gpu.ranAny(), w.crowd.usual()
 	}
 	line := record.Line()
 	changed := record != Record{} && !bytes.Equal(line, w.sent)
